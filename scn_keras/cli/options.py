@@ -40,7 +40,13 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def add_precision(parser: argparse._ActionsContainer, choices: Sequence[str] = PRECISIONS) -> None:
-    parser.add_argument("--precision", choices=choices, default="float32", help="default: float32")
+    parser.add_argument(
+        "--precision",
+        choices=choices,
+        default="float32",
+        help="the numbers to compute in (default: float32); the others are less exact, and faster "
+        "on hardware that has them",
+    )
 
 
 def add_xla(parser: argparse._ActionsContainer) -> None:

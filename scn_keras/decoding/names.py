@@ -25,7 +25,7 @@ LIKELY = 0.1  # the probability from which a tag counts as a word that the capti
 RUNNERS_UP = 3
 
 
-class Origin(enum.IntEnum):
+class NameOrigin(enum.IntEnum):
     """A later one comes first."""
 
     BUNDLED = 0
@@ -43,7 +43,7 @@ class Examples(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class NameGroup:
-    origin: Origin
+    origin: NameOrigin
     names: Sequence[Name]
     vectors: np.ndarray  # [names, D]: embeddings of text, at unit length
     examples: Examples | None = None  # for SHOWN names
@@ -108,7 +108,7 @@ class NameList:
         numbers = {tag: number for number, tag in enumerate(vocabulary.tags)}
         known = [
             (row, [numbers[word] for word in form.split()])
-            for row in np.flatnonzero(origins == Origin.BUNDLED)
+            for row in np.flatnonzero(origins == NameOrigin.BUNDLED)
             for form in self.forms[row]
             if form and all(word in numbers for word in form.split())
         ]
@@ -122,7 +122,7 @@ class NameList:
 
     @property
     def chooses(self) -> bool:
-        return self.margin is not None or self.groups[0].origin != Origin.BUNDLED
+        return self.margin is not None or self.groups[0].origin != NameOrigin.BUNDLED
 
     def choose(self, photos: Tensor, tags: Tensor) -> Choice:
         """From the `image` feature [photos, D] and the tags' probabilities."""
@@ -152,7 +152,7 @@ class NameList:
         for group in reversed(self.groups):
             start = end - len(group.names)
             own = scores[:, start:end]
-            if group.origin == Origin.BUNDLED:
+            if group.origin == NameOrigin.BUNDLED:
                 leads = own - known - self._needed_lead(tags)
             elif group.examples is None:
                 leads = own - best + USER_SLACK

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scn_keras.arguments import check_type
-from scn_keras.decoding.names import Examples, NameGroup, NameList, Origin
+from scn_keras.decoding.names import Examples, NameGroup, NameList, NameOrigin
 from scn_keras.decoding.settings import NAME_MARGIN
 from scn_keras.encoders.extraction import Extractor, Source
 from scn_keras.encoders.name_vectors import (
@@ -89,15 +89,15 @@ def name_list(
         words if isinstance(words, str) else "", spec.search.name_margin
     )
     if has_bundled_vectors(spec.encoder):
-        groups = [NameGroup(Origin.BUNDLED, bundled_names(), bundled_vectors())]
+        groups = [NameGroup(NameOrigin.BUNDLED, bundled_names(), bundled_vectors())]
     elif words == BUNDLED:
         names = bundled_names()
-        groups = [NameGroup(Origin.BUNDLED, names, name_vectors(names, spec.encoder))]
+        groups = [NameGroup(NameOrigin.BUNDLED, names, name_vectors(names, spec.encoder))]
     else:
-        groups = [NameGroup(Origin.BUNDLED, *training_names(spec.vocabulary, spec.encoder))]
+        groups = [NameGroup(NameOrigin.BUNDLED, *training_names(spec.vocabulary, spec.encoder))]
         margin = None
     if isinstance(words, tuple) and isinstance(words[0], Name):
-        groups.append(NameGroup(Origin.LISTED, words, name_vectors(words, spec.encoder)))
+        groups.append(NameGroup(NameOrigin.LISTED, words, name_vectors(words, spec.encoder)))
     elif isinstance(words, tuple):
         groups.append(_shown(words, extractor(), centre, groups[0].vectors))
     return NameList(groups, spec.vocabulary, margin)
@@ -127,4 +127,4 @@ def _shown(
         # Copies of one photo say as little as one does about how far its kind varies.
         thresholds.append(LONE_EXAMPLE if len(rows) == 1 or alike > COPIES else needed)
     examples = Examples(centre, np.stack(directions), np.array(thresholds, np.float32))
-    return NameGroup(Origin.SHOWN, names, np.stack(vectors), examples)
+    return NameGroup(NameOrigin.SHOWN, names, np.stack(vectors), examples)

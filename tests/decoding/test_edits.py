@@ -9,7 +9,7 @@ import tensorflow as tf
 from scn_keras.decoding.constraints import interpret
 from scn_keras.decoding.edits import Edits
 from scn_keras.decoding.lexicon import Lexicon
-from scn_keras.decoding.names import NameGroup, NameList, Origin
+from scn_keras.decoding.names import NameGroup, NameList, NameOrigin
 from scn_keras.decoding.slots import spell
 from scn_keras.errors import UsageError
 from scn_keras.text.language import Language
@@ -36,7 +36,7 @@ VECTORS = np.float32([[1, 0, 0, 0], [0, 0, 1, 0], [0.8, 0.6, 0, 0], [0, 0, 0, 1]
 @functools.cache
 def graph(with_names):
     lexicon = Lexicon(VOCABULARY, 64, 96 if with_names else 64)
-    names = NameList([NameGroup(Origin.BUNDLED, NAMES, VECTORS)], VOCABULARY, 0.03)
+    names = NameList([NameGroup(NameOrigin.BUNDLED, NAMES, VECTORS)], VOCABULARY, 0.03)
 
     def run(edits, photo):
         tags = tf.constant([[0.9, 0, 0, 0, 0, 0.9]])

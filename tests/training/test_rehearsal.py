@@ -8,7 +8,7 @@ import pytest
 
 from scn_keras import CaptionModel, train
 from scn_keras.datasets.dataset import Record, write_dataset
-from scn_keras.decoding.names import NameGroup, NameList, Origin
+from scn_keras.decoding.names import NameGroup, NameList, NameOrigin
 from scn_keras.text.names import Name
 from scn_keras.text.vocabulary import PAD
 from scn_keras.training import rehearsal
@@ -69,7 +69,7 @@ def test_it_keeps_the_bases_choices_and_learns_the_users_writing_alone(base, tun
 def test_no_bundled_name_overrides_a_taught_word(tuned):
     assert "zebra" in tuned.vocabulary.taught and "horse" not in tuned.vocabulary.taught
     photos = zebras(4, 2)
-    names = [NameGroup(Origin.BUNDLED, [Name.typed("okapi")], unit_rows(photos[:1]))]
+    names = [NameGroup(NameOrigin.BUNDLED, [Name.typed("okapi")], unit_rows(photos[:1]))]
     for taught, named in (tuned.vocabulary.taught, False), ((), True):
         vocabulary = dataclasses.replace(tuned.vocabulary, taught=taught)
         choice = NameList(names, vocabulary, 0.03).choose(photos, tuned.tag({"image": photos}))
