@@ -18,7 +18,7 @@ from scn_keras.alignment.phrases import Phrase, find_phrases
 from scn_keras.arguments import check_type
 from scn_keras.datasets.dataset import Dataset
 from scn_keras.datasets.examples.corpus import MAX_CAPTION
-from scn_keras.datasets.streams import read_records
+from scn_keras.datasets.streams import do_not_convert, read_records
 from scn_keras.encoders.detector import area_of, in_pixels, load_detector, read_pixels
 from scn_keras.encoders.extraction import Media, Source
 from scn_keras.encoders.spec import EncoderSpec
@@ -157,6 +157,7 @@ class AlignmentModel(keras.Model):
             tf.lookup.KeyValueTensorInitializer(list(self._words), numbers), UNKNOWN
         )
 
+        @do_not_convert
         def example(serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
             batch = data.parse(serialized, ["regions"])
             tokens = tf.strings.split(batch["tokens"].flat_values)[:, :MAX_CAPTION]

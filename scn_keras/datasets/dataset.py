@@ -14,7 +14,7 @@ from scn_keras import storage
 from scn_keras.datasets import shards
 from scn_keras.datasets.gfiles import file_errors, is_remote, read_file, write_file
 from scn_keras.datasets.shards import Record, Shapes, Shard
-from scn_keras.datasets.streams import read_records
+from scn_keras.datasets.streams import do_not_convert, read_records
 from scn_keras.encoders import keras_file
 from scn_keras.encoders.spec import EncoderSpec
 from scn_keras.errors import InputError
@@ -167,7 +167,7 @@ class Dataset:
         """The entries' keys in stored order, with `features` as a dictionary by group."""
         shapes = self._shapes(groups)
         batches = read_records(self.shards(split)).batch(size)
-        return batches.map(lambda serialized: shards.parse(serialized, shapes))
+        return batches.map(do_not_convert(lambda serialized: shards.parse(serialized, shapes)))
 
     def _shapes(self, groups: Iterable[str] | None) -> Shapes:
         names = list(self.groups if groups is None else groups)

@@ -1,16 +1,21 @@
-"""tf.data pipelines that end promptly."""
+"""tf.data pipelines that start and end promptly."""
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
+# AutoGraph would spend seconds rewriting functions that have no Python control flow to convert.
+do_not_convert = tf.autograph.experimental.do_not_convert
 
-def without_autotuning(stream: tf.data.Dataset) -> tf.data.Dataset:
-    """Ours have nothing to tune, and closing an iterator can wait long for the tuner's thread."""
+
+def untuned(stream: tf.data.Dataset) -> tf.data.Dataset:
+    """Ours have nothing to tune or to fuse. Looking for fusions optimises every function once
+    more for each new iterator, and closing one can wait long for the tuner's thread."""
     options = tf.data.Options()
     options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
     return stream.with_options(options)
 
 
 def read_records(paths: str | Sequence[str]) -> tf.data.Dataset:
-    return without_autotuning(tf.data.TFRecordDataset(paths))
+    return untuned(tf.data.TFRecordDataset(paths))

@@ -15,7 +15,7 @@ from scn_keras.datasets.dataset import Dataset
 from scn_keras.datasets.examples.batches import held_out_batches, trimmed
 from scn_keras.datasets.examples.corpus import Corpus
 from scn_keras.datasets.examples.statistics import Statistics
-from scn_keras.datasets.streams import without_autotuning
+from scn_keras.datasets.streams import do_not_convert, untuned
 from scn_keras.decoding.settings import SearchDefaults
 from scn_keras.encoders.keras_file import save_encoder_file, with_encoder_file
 from scn_keras.encoders.spec import EncoderSpec
@@ -173,7 +173,7 @@ class CaptionModel(keras.Model):
         statistics = Statistics.of(corpus, {})
         batches = training_batches(self.spec, settings, corpus, statistics, budget, bucketed)
         epoch = tf.data.Dataset.random(settings.seed, rerandomize_each_iteration=True).take(1)
-        stream = without_autotuning(epoch).flat_map(lambda number: batches(number % (1 << 20)))
+        stream = untuned(epoch).flat_map(do_not_convert(lambda n: batches(n % (1 << 20))))
         return stream.apply(tf.data.experimental.assert_cardinality(budget.steps)).prefetch(4)
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:

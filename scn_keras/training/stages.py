@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from scn_keras.datasets.dataset import Dataset
 from scn_keras.datasets.examples.batches import tagger_batches
-from scn_keras.datasets.examples.corpus import Corpus, Photos, do_not_convert
+from scn_keras.datasets.examples.corpus import Corpus, Photos
 from scn_keras.datasets.examples.statistics import Statistics
-from scn_keras.datasets.streams import without_autotuning
+from scn_keras.datasets.streams import do_not_convert, untuned
 from scn_keras.layers.tensors import Tensor
 from scn_keras.models.caption_model import CaptionModel
 from scn_keras.models.examples import training_batches
@@ -53,7 +53,7 @@ class Stage:
         self.model.stop_training = False
         for span, skipped in (*broken_off, (range(first + bool(done), epochs), 0)):
             if span and not self.model.stop_training:
-                numbers = without_autotuning(tf.data.Dataset.range(span.start, span.stop))
+                numbers = untuned(tf.data.Dataset.range(span.start, span.stop))
                 stream = numbers.flat_map(do_not_convert(self.batches)).skip(skipped).prefetch(4)
                 cluster.fit(self.model, stream, span, steps - skipped, callbacks, self.xla)
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from scn_keras.datasets.dataset import Dataset
 from scn_keras.datasets.examples.corpus import MAX_CAPTION, Corpus, Photos, read_photos, shuffled
-from scn_keras.datasets.streams import read_records
+from scn_keras.datasets.streams import do_not_convert, read_records
 from scn_keras.layers.tensors import Nest, Tensor
 from scn_keras.text.vocabulary import END, PAD, START
 
@@ -82,6 +82,7 @@ def held_out_batches(
     datasets = [dataset for dataset in corpus.datasets if split in dataset.splits]
 
     def captions(dataset: Dataset) -> tf.data.Dataset:
+        @do_not_convert
         def read(serialized: Tensor) -> Nest:
             photos = read_photos(dataset, serialized, groups, tf.constant([0, 0]))
             tokens = photos["tokens"]
@@ -91,12 +92,16 @@ def held_out_batches(
 
         return read_records(dataset.shards(split)).batch(batch_size).map(read).unbatch()
 
+    @do_not_convert
+    def frame(own: Examples, text: Tensor) -> Nest:
+        return _framed(own | {"ids": corpus.word_ids(text)}, bucketed)
+
     stream, *others = map(captions, datasets or corpus.datasets)
     for other in others:
         stream = stream.concatenate(other)
     steps = -(-sum(dataset.splits[split].captions for dataset in datasets) // batch_size)
     batches = stream.batch(batch_size).apply(tf.data.experimental.assert_cardinality(steps))
-    return batches.map(lambda own, text: _framed(own | {"ids": corpus.word_ids(text)}, bucketed))
+    return batches.map(frame)
 
 
 def _examples(corpus: Corpus, photos: Photos, captions: Tensor) -> Examples:

@@ -9,13 +9,10 @@ import tensorflow as tf
 
 from scn_keras.datasets.dataset import Dataset, SplitInfo
 from scn_keras.datasets.examples.stand_ins import StandIns
-from scn_keras.datasets.streams import without_autotuning
+from scn_keras.datasets.streams import do_not_convert, untuned
 from scn_keras.errors import UsageError
 from scn_keras.layers.tensors import Tensor
 from scn_keras.text.vocabulary import PAD, UNKNOWN, Vocabulary
-
-# AutoGraph would spend seconds rewriting functions that have no Python control flow to convert.
-do_not_convert = tf.autograph.experimental.do_not_convert
 
 SHUFFLE_BYTES = 64 << 20
 FILES_A_WORKER = 8  # with fewer, workers would get unequal parts of an epoch
@@ -109,7 +106,7 @@ class Corpus:
             photos["dataset"] = tf.fill((size,), number)
             return {**photos, "visit": visit, "seed": tf.random.fold_in(own, 1)}
 
-        records = without_autotuning(tf.data.Dataset.counter()).flat_map(one_pass)
+        records = untuned(tf.data.Dataset.counter()).flat_map(one_pass)
         records = records if by_file else records.shard(workers, worker)
         return records.batch(size, drop_remainder=True).enumerate().map(parse)
 

@@ -13,7 +13,7 @@ from scn_keras.datasets.annotations import Item
 from scn_keras.datasets.dataset import Splitting, check_free, existing_dataset
 from scn_keras.datasets.preparing.encoding import Features
 from scn_keras.datasets.preparing.settings import PrepareSettings
-from scn_keras.datasets.streams import read_records
+from scn_keras.datasets.streams import do_not_convert, read_records
 from scn_keras.encoders.spec import EncoderSpec
 from scn_keras.errors import InputError
 from scn_keras.escaping import to_utf8
@@ -105,10 +105,11 @@ class Previous:
         """Each with its split. Of a damaged shard, the records before the damage count."""
         old = self._dataset
         assert old
+        parse = do_not_convert(lambda serialized: old.parse(serialized, groups))
         for shard in old.files:
             records = read_records(os.path.join(old.path, shard.name)).batch(16)
             with contextlib.suppress(tf.errors.OpError):
-                for batch in records.map(lambda serialized: old.parse(serialized, groups)):
+                for batch in records.map(parse):
                     yield shard.split, batch
 
     def _refuse(self, why: str) -> None:
