@@ -44,22 +44,24 @@ class FusedAdamW(keras.Optimizer):
             tf.cast(self.learning_rate, tf.float32),
             tf.cast(self.iterations + 1, tf.float32),
         )
+        betas, epsilon = [tf.constant(beta) for beta in BETAS], tf.constant(EPSILON)
+        powers, decay = [beta**step for beta in betas], rate * (self.weight_decay or 0.0)
         for gradient, (_, variable) in zip(gradients, found, strict=True):
             weights, first, second = (x.value.handle for x in (variable, *moments[id(variable)]))
             if self.weight_decay and "bias" not in variable.name:
                 tf.raw_ops.ResourceApplyGradientDescent(
-                    var=weights, alpha=rate * self.weight_decay, delta=variable.value
+                    var=weights, alpha=decay, delta=variable.value
                 )
             tf.raw_ops.ResourceApplyAdam(
                 var=weights,
                 m=first,
                 v=second,
-                beta1_power=BETAS[0] ** step,
-                beta2_power=BETAS[1] ** step,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
                 lr=rate,
-                beta1=BETAS[0],
-                beta2=BETAS[1],
-                epsilon=EPSILON,
+                beta1=betas[0],
+                beta2=betas[1],
+                epsilon=epsilon,
                 grad=gradient,
             )
         self.iterations.assign_add(1)
