@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install
 
 .PHONY: demo test lint docs
 
@@ -8,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/scn demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -23,9 +24,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.installed-%: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,14 @@ import pytest
 from scn_keras.runtime import start_tensorflow
 from tests.support import require
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other cores are the other workers'
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A test runs its few steps in less time than LLVM would spend on making them faster.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes"
+)
+gc.set_threshold(50_000)  # tracing makes millions of objects, and few are garbage
 start_tensorflow()
 os.environ["SCN_LITERT"] = "0"  # or every `scn caption` would start a conversion
 
@@ -37,6 +46,14 @@ def tiny_model(tiny_dataset):
     return tiny.tiny_model(tiny_dataset.parent, tiny_dataset)
 
 
+@pytest.fixture(scope="session")
+def captioner(tiny_model):
+    """Shared, because each of its graphs takes seconds to trace."""
+    from scn_keras import Captioner
+
+    return Captioner.load(tiny_model)
+
+
 @pytest.fixture
 def scn(capsys):
     """Runs the command line in this process and returns (status, stdout, stderr)."""
@@ -51,6 +68,15 @@ def scn(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file stays on one worker, with its fixtures. So do all that share the served export."""
+    serving = Path(__file__).with_name("serving")
+    for item in items:
+        group = serving.name if item.path.parent == serving else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -29,7 +29,7 @@ from scn_keras.media.samples import sample_photos
 from scn_keras.models.folder import BUNDLED
 from scn_keras.models.settings import Budget
 from scn_keras.search import finder
-from scn_keras.training import rehearsal, validation
+from scn_keras.training import rehearsal
 from tests.media.pictures import clip, greys
 
 ROOT = Path(__file__).parents[1]
@@ -81,8 +81,6 @@ def _haste():
         patch.setattr(Budget, "for_data", lambda *_: Budget(batch_size=4, steps=1, epochs=1))
         for kind in "SCENES", "THINGS", "NEIGHBOURS":
             patch.setattr(rehearsal, kind, 8)
-        # After one step the captions are noise, and each length penalty tried would trace a search.
-        patch.setattr(validation, "LENGTH_TOLERANCE", np.inf)
         patch.setenv("PATH", "")
         patch.delenv("JAVA_HOME", raising=False)
         yield

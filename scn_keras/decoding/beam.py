@@ -76,7 +76,7 @@ def beam_search(
     width: int,
     results: int,
     max_length: int,
-    length_penalty: float,
+    length_penalty: float | Tensor,
     variants: Tensor | None = None,
     follows: Tensor | None = None,
 ) -> Hypotheses:

@@ -72,6 +72,7 @@ class Search:
     classes: rules.WordClasses
     defaults: SearchDefaults
     settings: SearchSettings
+    fed_penalty: Tensor | None = None  # the length penalty, where it is an input of the graph
 
     def __call__(self, context: Nest, state: Nest, limits: Constraints) -> Hypotheses:
         settings = self.settings
@@ -123,8 +124,8 @@ class Search:
         return found
 
     @property
-    def length_penalty(self) -> float:
-        chosen = self.settings.length_penalty
+    def length_penalty(self) -> float | Tensor:
+        chosen = self.settings.length_penalty if self.fed_penalty is None else self.fed_penalty
         return self.defaults.length_penalty if chosen is None else chosen
 
     @property

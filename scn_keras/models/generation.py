@@ -43,13 +43,14 @@ class Generation:
         names: NameList | None = None,
         settings: SearchSettings = SearchSettings(),
         xla: bool = False,
+        fed_penalty: Tensor | None = None,
     ) -> None:
         self.models, self.names, self.xla = models, names, xla
         config, self.vocabulary = models[0].config, models[0].vocabulary
         self.lexicon = Lexicon(self.vocabulary, config.padded_words, config.outputs)
         self.decoder = Ensemble([model.stepper for model in models])
         self.search = Search(
-            self.decoder, self.lexicon.classes, models[0].search_defaults, settings
+            self.decoder, self.lexicon.classes, models[0].search_defaults, settings, fed_penalty
         )
 
     def tag(self, features: Features) -> Tensor:

@@ -1,5 +1,6 @@
 """Runs the graph of `generation` on arrays: checks the options, traces it once, and batches."""
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -57,6 +58,8 @@ class Generator:
         if unknown := options.keys() - inspect.signature(Edits.of).parameters.keys():
             raise UsageError(f"unknown option {min(unknown)!r}")
         search, edits = SearchSettings(**given), Edits.of(**options)
+        penalty, search = search.length_penalty, dataclasses.replace(search, length_penalty=None)
+        penalty = self.models[0].search_defaults.length_penalty if penalty is None else penalty
         source = name_lists.resolve(words)
         # With another encoder, the list needs the text tower, which a plain caption should not.
         needed = edits.asks or name_lists.offers_names(self.spec, source)
@@ -69,7 +72,8 @@ class Generator:
             # XLA compiles once for each batch size, so few sizes are used.
             size = 1 << (count - 1).bit_length() if self._xla else count
             inputs: list[Any] = [
-                {g: np.resize(x, (size, *x.shape[1:])) for g, x in features.items()}
+                {g: np.resize(x, (size, *x.shape[1:])) for g, x in features.items()},
+                np.float32(penalty),
             ]
             refusals: dict[int, str] = {}
             names = self._names(source) if any(facts) else own_names
@@ -81,7 +85,7 @@ class Generator:
                     except UsageError as error:
                         refusals[index] = str(error)
                 inputs.append(Edits.batch(rows, width))
-            found = self._traced(search, names, explain, len(inputs) > 1)(*inputs)
+            found = self._traced(search, names, explain, len(inputs) > 2)(*inputs)
             found = tf.nest.map_structure(lambda tensor: tensor.numpy(), found)
             for problem, own in itertools.zip_longest(found["error"][:count], facts):
                 if problem and problem.decode() != UNMET and not own:  # no photo could do better
@@ -144,14 +148,15 @@ class Generator:
     def _trace(
         self, search: SearchSettings, names: NameList | None, explain: bool, edited: bool
     ) -> Callable[..., Any]:
-        """One graph for every batch size and every edit."""
-        generation = Generation(self.models, names, search, self._xla)
-        signature: list[Any] = [{g: tf.TensorSpec((None, *s)) for g, s in self.groups.items()}]
+        """One graph for every batch size, length penalty and edit."""
+        groups = {name: tf.TensorSpec((None, *shape)) for name, shape in self.groups.items()}
+        signature: list[Any] = [groups, tf.TensorSpec(())]
         if edited:
             signature.append(Edits.signature(self.spec.config.name_width))
 
-        def caption(*inputs: Any) -> dict[str, Any]:
-            found = generation.caption(*inputs)
+        def caption(features: Features, penalty: tf.Tensor, *edits: Edits) -> dict[str, Any]:
+            generation = Generation(self.models, names, search, self._xla, penalty)
+            found = generation.caption(features, *edits)
             found |= generation.explain(found) if explain else {}
             return {name: value for name, value in found.items() if name != "inputs"}
 

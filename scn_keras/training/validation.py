@@ -45,7 +45,7 @@ SHOWN = 3
 Scores = tuple[dict[str, float], Sequence[tuple[str, str]]]  # figures; captions with a reference
 
 
-class Decoded(NamedTuple):
+class Captioned(NamedTuple):
     captions: list[list[str]]
     cider: np.ndarray  # [photos]
     signals: np.ndarray  # [photos, 3], for the confidence
@@ -65,7 +65,7 @@ class Validation:
         self.cider = CiderD(self.references)
         self.trusted = sources[0][1] == "val" and len(self.references) >= TRUSTED
         self.monitor = "val_cider" if self.trusted and self.length <= LONG else "val_loss"
-        self._generator = functools.cache(lambda search: Generator([model], xla=False))
+        self._generator = functools.cache(lambda name_margin: Generator([model], xla=False))
 
     def score_tags(self) -> Scores:
         labels = self.corpus.labels(self.tokens).numpy()
@@ -74,7 +74,7 @@ class Validation:
         top = np.take_along_axis(labels, np.argsort(-tags)[:, :5], axis=1)
         return {"val_loss": float(losses.mean()), "val_precision_at_5": float(top.mean())}, ()
 
-    def score_captions(self, decoded: Decoded | None = None) -> Scores:
+    def score_captions(self, decoded: Captioned | None = None) -> Scores:
         captions, cider, _ = decoded or self.decode()
         pairs = zip(captions[:SHOWN], self.references, strict=False)
         samples = [(join_tokens(caption), join_tokens(truths[0])) for caption, truths in pairs]
@@ -84,20 +84,20 @@ class Validation:
         totals = np.sum([self._word_losses(*batch) for batch in self._caption_batches()], axis=0)
         return float(totals[0] / totals[1])
 
-    def decode(self, words: str | None = "none", **options: Any) -> Decoded:
-        generator = self._generator(self.model.search_defaults)
+    def decode(self, words: str | None = "none", **options: Any) -> Captioned:
+        generator = self._generator(self.model.search_defaults.name_margin)
         run = generator.runner(words=words, **options)
         rows = [row for batch in generator.batches(self.features) for row in run(batch, ())]
         captions = [b" ".join(row["words"][0]).decode().split() for row in rows]
         signals = np.array([row["signals"][0] for row in rows])
-        return Decoded(captions, self.cider.score(range(len(rows)), captions), signals)
+        return Captioned(captions, self.cider.score(range(len(rows)), captions), signals)
 
     def choose_length_penalty(self) -> float:
         """The model's own if its captions are about as long as the references, or else a better."""
         penalty = self.model.search_defaults.length_penalty
         low, high, tried = 0.0, 3.0, {}
         for attempt in range(6):
-            captions = self.decode(length_penalty=penalty if attempt else None).captions
+            captions = self.decode(length_penalty=penalty).captions
             tried[penalty] = excess = np.mean([len(c) for c in captions]) / self.length - 1
             if abs(excess) <= LENGTH_TOLERANCE / (2 if attempt else 1):
                 break
@@ -109,10 +109,10 @@ class Validation:
             log.info("length penalty %g: %.1f words, as the references have %.1f", best, *lengths)
         return best
 
-    def choose_names(self) -> Decoded:
+    def choose_names(self) -> Captioned:
         """Turns the bundled names off if they cost too much, and returns the final captions."""
         plain, search = self.decode(), self.model.search_defaults
-        names = self._generator(search).names()
+        names = self._generator(search.name_margin).names()
         if not (names and names.chooses):
             return plain
         named = self.decode(words=None)
@@ -124,7 +124,7 @@ class Validation:
             self.model.search_defaults = dataclasses.replace(search, name_margin=None)
         return named if kept else plain
 
-    def calibrate(self, decoded: Decoded, near_base: bool) -> None:
+    def calibrate(self, decoded: Captioned, near_base: bool) -> None:
         """Fits the chance that a caption's CIDEr-D reaches `FITS_FROM_CIDER`."""
         fits, confidence = decoded.cider >= FITS_FROM_CIDER, self.model.confidence
         if not self.trusted or fits.all() or not fits.any():
@@ -170,7 +170,8 @@ class Validation:
 
     def rate_candidates(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """For each photo, the re-ranking features and the CIDEr-D of the beam's captions."""
-        vocabulary, generator = self.model.vocabulary, self._generator(self.model.search_defaults)
+        vocabulary = self.model.vocabulary
+        generator = self._generator(self.model.search_defaults.name_margin)
         encoder = load_text_encoder(self.model.encoder or "")
         rows = generator.rows(generator.runner(results=SearchSettings().beam), self.features)
         features, scores = [], []

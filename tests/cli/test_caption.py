@@ -11,11 +11,6 @@ from scn_keras import Captioner
 from scn_keras.inference.formats import xmp
 
 
-@pytest.fixture(scope="module")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
-
-
 @pytest.fixture
 def caption(scn, captioner, monkeypatch):
     """`scn caption`, on one loaded model for the whole file."""

@@ -24,11 +24,6 @@ def _in_a_folder_without_java(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
-
-
 def test_everything_at_once(scn, tiny_dataset, tiny_model, captioner, tmp_path):
     for record in RECORDS:
         Image.new("RGB", (8, 8)).save(record.id)

@@ -15,11 +15,6 @@ EVERY = np.stack([features_of(*scene) for scene in SCENES])
 DOG = features_of("black", "dog", "running", "snow")[None]
 
 
-@pytest.fixture(scope="module")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
-
-
 def test_captions_describe_their_scenes(captioner):
     for scene, caption in zip(SCENES, captioner.caption_features(EVERY), strict=True):
         assert set(scene) <= set(caption.text.split())
@@ -131,11 +126,21 @@ def test_batches_in_flight_keep_their_order_and_share_one_trace(captioner, tiny_
     assert traced_by(fresh).experimental_get_tracing_count() == 1
 
 
+def test_one_trace_serves_every_length_penalty(captioner):
+    captioner.caption_features(DOG)
+    traces = captioner.generator._traced.cache_info().misses
+    short, long = (captioner.caption_features(EVERY, length_penalty=penalty) for penalty in (0, 3))
+    assert sum(len(c.text) for c in short) < sum(len(c.text) for c in long)
+    assert all(a.score < b.score for a, b in zip(short, long, strict=True))
+    assert traced_by(captioner).experimental_get_tracing_count() == 1
+    assert captioner.generator._traced.cache_info().misses == traces
+
+
 def test_xla_gives_the_same_captions_from_one_trace_and_few_shapes(captioner, tiny_model):
     compiled, sizes = Captioner.load(tiny_model, xla=True), set()
     traced = traced_by(compiled)
     compiled.generator._traced = lambda *_: (
-        lambda batch: sizes.add(len(batch["image"])) or traced(batch)
+        lambda batch, penalty: sizes.add(len(batch["image"])) or traced(batch, penalty)
     )
     for count in (5, 6, 7, 8, 3, 4):
         found, expected = (c.caption_features(EVERY[:count]) for c in (compiled, captioner))

@@ -16,16 +16,11 @@ from tests.media.pictures import clip, greys
 COFFEE = sample_photos()[2]
 
 
-@pytest.fixture(scope="module")
-def loaded(tiny_model):
-    return Captioner.load(tiny_model)
-
-
 @pytest.fixture
-def captioner(loaded, monkeypatch):
+def captioner(captioner, monkeypatch):
     monkeypatch.setattr(detector, "_SHORT_SIDE", 256)
-    monkeypatch.setattr(Captioner, "load", lambda *_: loaded)
-    return loaded
+    monkeypatch.setattr(Captioner, "load", lambda *_: captioner)
+    return captioner
 
 
 def test_each_object_is_captioned_as_its_box_is(scn, captioner, tmp_path):

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
-from scn_keras import Captioner, InputError, UsageError
+from scn_keras import InputError, UsageError
 from scn_keras.encoders import name_vectors
 from scn_keras.inference.facts import Facts
 from scn_keras.media.samples import sample_photos
@@ -18,11 +18,6 @@ from tests import tiny
 from tests.models.untrained import untrained_model
 
 DOG = tiny.features_of("brown", "dog", "running", "snow")[None]
-
-
-@pytest.fixture(scope="module")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
 
 
 @pytest.mark.parametrize(

@@ -36,11 +36,6 @@ WITHOUT = "import sys; sys.modules.update(dict.fromkeys({})); "
 
 
 @pytest.fixture(scope="module")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
-
-
-@pytest.fixture(scope="module")
 def exported(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("můj telefon")
     (folder / "names.txt").write_text("\n".join(NAMES))

@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from scn_keras.inference.captioner import Captioner
 from scn_keras.serving import Client
 from scn_keras.serving.app import create_app
 from scn_keras.serving.export import export_model
@@ -16,11 +15,6 @@ NO_TF_SERVING = pytest.mark.skipif(
     reason="needs TF Serving's tensorflow_model_server on PATH",
 )
 SERVERS = ["scn serve", pytest.param("tensorflow_model_server", marks=NO_TF_SERVING)]
-
-
-@pytest.fixture(scope="session")
-def captioner(tiny_model):
-    return Captioner.load(tiny_model)
 
 
 @pytest.fixture(scope="session")

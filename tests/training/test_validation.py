@@ -7,7 +7,7 @@ import pytest
 
 from scn_keras import CaptionModel, Dataset
 from scn_keras.datasets.examples.corpus import Corpus
-from scn_keras.training.validation import Decoded, Validation
+from scn_keras.training.validation import Captioned, Validation
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def validation(tiny_dataset, tiny_model):
 
 def decoded(words=1, cider=1.0):
     scores = np.resize(cider, 200)
-    return Decoded([["word"] * words] * 200, scores, np.outer(scores, [1, 1, 1]))
+    return Captioned([["word"] * words] * 200, scores, np.outer(scores, [1, 1, 1]))
 
 
 @pytest.mark.parametrize("wanted, moves", [(9, False), (33, True), (4, True)])
@@ -29,7 +29,7 @@ def test_the_length_penalty_moves_only_if_captions_are_of_the_wrong_length(
         return round(2 + 12 * penalty**2)
 
     validation.length = wanted
-    validation.decode = lambda length_penalty: decoded(words(length_penalty or 0.7))
+    validation.decode = lambda length_penalty: decoded(words(length_penalty))
     chosen = validation.choose_length_penalty()
     assert (chosen != 0.7) == moves
     assert words(chosen) == pytest.approx(wanted, rel=0.2)
@@ -40,7 +40,7 @@ def test_bundled_names_stay_on_only_if_they_cost_little(validation, with_names, 
     model = validation.model
     model.search_defaults = dataclasses.replace(model.search_defaults, name_margin=0.03)
     names = type("Names", (), {"chooses": True})
-    validation._generator = lambda search: type("Generator", (), {"names": lambda: names})
+    validation._generator = lambda margin: type("Generator", (), {"names": lambda: names})
     validation.decode = lambda words="none": decoded(cider=1.0 if words else with_names)
     assert validation.choose_names().cider.mean() == pytest.approx(final)
     assert model.search_defaults.name_margin == margin
