@@ -11,6 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
+
 import scn_keras
 from scn_keras.cli.main import build_parser
 from scn_keras.decoding.edits import Edits
@@ -40,7 +42,9 @@ def python_interface():
             plain = inspect.ismodule(item) or (
                 inspect.isclass(item) and issubclass(item, Exception)
             )
-            yield path, "" if plain else parameters(item)
+            # For a layer that inherits `__init__`, early releases of 3.11 would report `__new__`.
+            layer = inspect.isclass(item) and issubclass(item, keras.Layer)
+            yield path, "" if plain else parameters(item.__init__ if layer else item)
             for member in vars(item) if inspect.isclass(item) else ():
                 hidden = member.startswith("_") or member in PACKAGE_ONLY
                 method = None if hidden else getattr(item, member)

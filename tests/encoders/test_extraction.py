@@ -102,13 +102,13 @@ def test_a_wrong_source_is_refused(settings):
 
 
 def test_it_reads_only_a_little_ahead_and_leaves_no_thread_behind(extractor):
-    threads, counter = threading.active_count(), itertools.count()
+    threads, counter = set(threading.enumerate()), itertools.count()
     for media in (encoded(scene(), "PNG"), clip(greys(range(200)), rate=2)):
         stream = extractor.stream(Source(media, segment_seconds=1) for _ in counter)
         assert next(stream).features["image"].shape == (DIM,)
         stream.close()
     assert next(counter) < 200
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads  # one that another test left may have ended
 
 
 def test_xla_gives_the_same_features_and_compiles_few_shapes(small_encoder, extractor):
