@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from scn_keras import Captioner, storage
+from tests import forking
 from tests.cli.stand_in import StandIn, doomed_caption
-from tests.datasets.preparing import doomed
 
 NAMES = [f"{number}.jpg" for number in range(8)]
 
@@ -38,7 +38,7 @@ def old(scn, model, photos, tmp_path):
 
 
 def die(arguments, photos=None, renames=None, largest_file=None):
-    (child := doomed.start(doomed_caption, arguments, photos, renames, largest_file)).join()
+    (child := forking.start(doomed_caption, arguments, photos, renames, largest_file)).join()
     return child.exitcode
 
 

@@ -1,19 +1,14 @@
 """`scn export` in a child process that starts quickly enough to be killed twenty times."""
 
-import multiprocessing
-
 import tensorflow as tf
 
 from scn_keras.cli.main import main
 from scn_keras.serving.signatures import Signatures, _traced
+from tests import forking
 
 
 def start(arguments):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["keras", "scn_keras.serving.export"])
-    child = context.Process(target=_child, args=([str(argument) for argument in arguments],))
-    child.start()
-    return child
+    return forking.start(_child, [str(argument) for argument in arguments])
 
 
 def _child(arguments):

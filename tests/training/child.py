@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from scn_keras.models.folder import WEIGHTS
-from tests.datasets.preparing import doomed
+from tests import forking
 
 DISK_CALLS = ("mkdir", "fsync", "rename", "replace", "unlink", "rmdir")
 TIMEOUT = 600  # seconds; a hang must fail the test, not the whole suite
@@ -52,7 +52,7 @@ def start(arguments, log, **fate):
     """Returns a function that waits for the child's `Outcome`."""
     notes = Path(f"{log}.json")
     notes.write_text("[[], []]")
-    process = doomed.start(_child, [str(x) for x in arguments], log, notes, Fate(**fate))
+    process = forking.start(_child, [str(x) for x in arguments], log, notes, Fate(**fate))
 
     def wait():
         process.join(TIMEOUT)

@@ -2,11 +2,12 @@
 
 import collections
 import json
-import multiprocessing
 import os
 import resource
 import signal
 import sys
+
+from tests import forking
 
 WATCHED = ("storage.py", "cache.py", "dataset.py", "shards.py", "gfiles.py", "encoding.py")
 
@@ -17,25 +18,9 @@ def run(arguments, log, *, kill_at=None, largest_file=None):
     The child's stderr goes to `log`. One that survives adds a line with its counts of calls.
     """
     arguments = [str(argument) for argument in arguments]
-    child = start(_child, arguments, log, kill_at, largest_file)
+    child = forking.start(_child, arguments, log, kill_at, largest_file)
     child.join()
     return child.exitcode
-
-
-def start(target, *arguments):
-    # Forked from a server that has only imported TensorFlow, a child starts in a blink.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [
-            "keras",
-            "tensorflow_text",
-            "scn_keras.datasets.preparing.job",
-            "scn_keras.training.trainer",
-        ]
-    )
-    child = context.Process(target=target, args=arguments)
-    child.start()
-    return child
 
 
 def _child(arguments, log, kill_at, largest_file):
